@@ -1,11 +1,14 @@
 package codec
 
-import "reflect"
+import (
+	"math"
+	"reflect"
+)
 
 // compare names the first field that differs after a trip through an encoding
 // whose bytes this package doesn't control.
 func compare(encoding string, value, back reflect.Value) *fault {
-	return comparer{encoding: encoding}.values(value, back)
+	return comparer{encoding: encoding, seen: map[visit]bool{}}.values(value, back)
 }
 
 // A comparer is reflect.DeepEqual with a path, and with allowances for NaN,
@@ -13,7 +16,13 @@ func compare(encoding string, value, back reflect.Value) *fault {
 type comparer struct {
 	encoding string
 	depth    int
-	private  bool // inside an unexported field, where nil and empty look alike
+	private  bool           // inside an unexported field, where nil and empty look alike
+	seen     map[visit]bool // private state may have cycles, as a linked list does
+}
+
+type visit struct {
+	typ  reflect.Type
+	a, b uintptr
 }
 
 func (c comparer) values(a, b reflect.Value) *fault {
@@ -28,7 +37,7 @@ func (c comparer) values(a, b reflect.Value) *fault {
 		}
 		return c.references(a, b)
 	case reflect.Float32, reflect.Float64:
-		return c.require(a.Equal(b) || !a.Equal(a) && !b.Equal(b))
+		return c.require(a.Equal(b) || math.IsNaN(a.Float()) && math.IsNaN(b.Float()))
 	case reflect.Func:
 		return c.require(a.Pointer() == b.Pointer())
 	default:
@@ -58,11 +67,15 @@ func (c comparer) references(a, b reflect.Value) *fault {
 		return c.require(a.IsNil() && b.IsNil())
 	case a.Kind() == reflect.Interface:
 		return c.values(addressable(a.Elem()), addressable(b.Elem()))
-	case a.Equal(b):
-		return nil
-	default:
-		return c.values(a.Elem(), b.Elem())
 	}
+	v := visit{a.Type(), a.Pointer(), b.Pointer()}
+	if v.a == v.b || c.seen[v] {
+		return nil
+	}
+	c.seen[v] = true
+	err := c.values(a.Elem(), b.Elem())
+	c.seen[v] = err == nil
+	return err
 }
 
 func (c comparer) elements(a, b reflect.Value) *fault {

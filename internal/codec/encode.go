@@ -38,6 +38,9 @@ func encode(p *plan, v reflect.Value) ([]byte, *fault) {
 }
 
 func (e *encoder) value(p *plan, v reflect.Value) *fault {
+	if len(e.out) > maxOutput {
+		return faultf("the value is too large")
+	}
 	switch p.kind {
 	case reflect.Bool:
 		e.out = msgp.AppendBool(e.out, v.Bool())
@@ -118,8 +121,6 @@ func (e *encoder) reference(p *plan, v reflect.Value) (err *fault) {
 		return faultf("the value contains itself")
 	case len(e.open) == maxDepth:
 		return tooDeep()
-	case len(e.out) > maxOutput:
-		return faultf("the value is too large")
 	}
 	e.open = append(e.open, ref)
 	switch p.kind {

@@ -19,7 +19,8 @@ func (v *Values[T]) Freeze(value T, encoded string) (thaw func() (T, error), byt
 		frozen, c := value, copier{freezing: true}
 		dst := reflect.ValueOf(&frozen).Elem()
 		if c.unshare(v.plan, dst, reflect.ValueOf(&value).Elem()); !c.opaque {
-			return v.thawer(&frozen), closure + allocated(int(t.Size())) + c.bytes
+			// The encoding's length stands in for private strings, which c can't see.
+			return v.thawer(&frozen), closure + max(allocated(int(t.Size()))+c.bytes, len(encoded))
 		}
 	}
 	return func() (T, error) { return v.Decode(encoded) }, closure + len(encoded)
@@ -81,7 +82,7 @@ func (c *copier) reference(p *plan, dst, src reflect.Value) {
 		c.entries(p, dst, src)
 	case reflect.Interface:
 		tag, ok := dynamicTags[src.Elem().Type()]
-		if !ok { // put there by the user's UnmarshalJSON
+		if !ok { // a user's UnmarshalJSON can put anything there
 			c.opaque = true
 		} else if p := dynamicPlans[tag]; !c.skips(p) {
 			dst.Set(c.clone(p, src.Elem()))

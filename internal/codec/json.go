@@ -18,13 +18,14 @@ func (jsonCodec) Unmarshal(data []byte, v any) error { return json.Unmarshal(dat
 // encodeJSON decodes its own output and compares, since tags, marshalers and
 // JSON itself have too many ways to drop something for a rule to catch them.
 func encodeJSON(p *plan, v reflect.Value) ([]byte, *fault) {
+	// The default codec's walk goes first, since JSON's errors name no field
+	// and a cycle through a marshaler would overflow the stack.
+	if err := (&encoder{finite: true}).value(p, v); err != nil {
+		return nil, err
+	}
 	// By address, so that marshalers with pointer receivers are used.
 	data, err := encodeWith(JSON, v, v.Addr().Interface())
 	if err != nil {
-		// JSON's errors name no field, but the default codec may find the same fault.
-		if named := (&encoder{finite: true}).value(p, v); named != nil {
-			return nil, named
-		}
 		return nil, err
 	}
 	back := newValue(p.typ)
