@@ -8,6 +8,7 @@ package codec
 import (
 	"fmt"
 	"reflect"
+	"unsafe"
 )
 
 // Codec is an encoding other than the default one.
@@ -72,15 +73,14 @@ func (v *Values[T]) Encode(value T) ([]byte, error) {
 // memory, but its strings may be substrings of data.
 func (v *Values[T]) Decode(data string) (T, error) {
 	var value, zero T
-	root := reflect.ValueOf(&value).Elem()
 	var err *fault
 	if v.codec == nil {
-		err = decode(v.plan, data, root)
+		err = decode(v.plan, data, unsafe.Pointer(&value))
 	} else {
-		err = decodeWith(v.codec, data, root)
+		err = decodeWith(v.codec, data, reflect.ValueOf(&value).Elem())
 	}
 	if err != nil {
-		return zero, err.in(root.Type().String())
+		return zero, err.in(reflect.TypeFor[T]().String())
 	}
 	return value, nil
 }

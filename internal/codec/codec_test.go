@@ -91,7 +91,11 @@ func TestDefaultCodecKeepsValues(t *testing.T) {
 		"type defined as a time":       survives(nil, date(noon)),
 		"named bytes":                  survives(nil, box[[]level]{[]level{1, 200}}),
 		"named byte array":             survives(nil, [2]level{1, 200}),
-		"uuid":                         survives(nil, uuid.New()),
+		"empty struct as last field": survives(nil, []struct {
+			N   int64
+			End struct{}
+		}{{N: 1}}),
+		"uuid": survives(nil, uuid.New()),
 		"netip keys": survives(nil, map[netip.Addr]netip.Prefix{
 			netip.MustParseAddr("fe80::1%eth0"): netip.MustParsePrefix("192.0.2.0/24"), {}: {},
 		}),
@@ -121,6 +125,8 @@ func TestFloatsKeepTheirBits(t *testing.T) {
 	for _, f := range []float64{math.NaN(), math.Inf(-1), math.Copysign(0, -1), math.SmallestNonzeroFloat64} {
 		wantEqual(t, math.Float64bits(roundTrip(t, nil, f)), math.Float64bits(f))
 	}
+	nan := float32(math.NaN())
+	wantEqual(t, math.Float32bits(roundTrip(t, nil, nan)), math.Float32bits(nan))
 }
 
 func TestCmpExcusesAnotherFormOfTheSameNumber(t *testing.T) {

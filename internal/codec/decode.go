@@ -3,6 +3,7 @@ package codec
 import (
 	"reflect"
 	"strings"
+	"time"
 	"unsafe"
 
 	"github.com/tinylib/msgp/msgp"
@@ -12,6 +13,8 @@ import (
 const windowSize = 4 << 10
 
 // A decoder fills zero values. On bad input it panics, and decode recovers.
+// Every hit in Redis runs it, so unlike the other walks it writes through
+// pointers instead of reflect.Values.
 type decoder struct {
 	data  string
 	rest  []byte // the unread end of data; never written to or handed out
@@ -25,7 +28,7 @@ type decoder struct {
 	windowStart int
 }
 
-func decode(p *plan, data string, v reflect.Value) (err *fault) {
+func decode(p *plan, data string, at unsafe.Pointer) (err *fault) {
 	defer func() {
 		if r := recover(); r != nil {
 			if err, _ = r.(*fault); err == nil { // such as a slice for a map's key
@@ -37,7 +40,7 @@ func decode(p *plan, data string, v reflect.Value) (err *fault) {
 	if len(data) <= windowSize {
 		d.window = data
 	}
-	d.value(p, v)
+	d.value(p, at)
 	expect(len(d.rest) == 0)
 	return nil
 }
@@ -58,62 +61,87 @@ func (d *decoder) read[V any](reader func([]byte) (V, []byte, error)) V {
 	return v
 }
 
+// store reads one item into the V, or the type defined as V, at the address at.
+func (d *decoder) store[V any](at unsafe.Pointer, reader func([]byte) (V, []byte, error)) {
+	*(*V)(at) = d.read(reader)
+}
+
 func (d *decoder) array() int { return int(d.read(msgp.ReadArrayHeaderBytes)) }
 
-func (d *decoder) value(p *plan, v reflect.Value) {
+// value fills the p.typ at the address at. Addresses come from the type and
+// from lengths just allocated, never from the input.
+func (d *decoder) value(p *plan, at unsafe.Pointer) {
 	switch p.kind {
 	case reflect.Bool:
-		v.SetBool(d.read(msgp.ReadBoolBytes))
-	case reflect.Int, reflect.Int8, reflect.Int16, reflect.Int32, reflect.Int64:
-		n := d.read(msgp.ReadInt64Bytes)
-		v.SetInt(n)
-		expect(v.Int() == n)
-	case reflect.Uint, reflect.Uint8, reflect.Uint16, reflect.Uint32, reflect.Uint64, reflect.Uintptr:
-		n := d.read(msgp.ReadUint64Bytes)
-		v.SetUint(n)
-		expect(v.Uint() == n)
-	case reflect.Float32, reflect.Float64:
-		v.SetFloat(d.read(msgp.ReadFloat64Bytes))
-	case reflect.Complex64, reflect.Complex128:
-		v.SetComplex(d.read(msgp.ReadComplex128Bytes))
+		d.store(at, msgp.ReadBoolBytes)
+	case reflect.Int:
+		d.store(at, msgp.ReadIntBytes)
+	case reflect.Int8:
+		d.store(at, msgp.ReadInt8Bytes)
+	case reflect.Int16:
+		d.store(at, msgp.ReadInt16Bytes)
+	case reflect.Int32:
+		d.store(at, msgp.ReadInt32Bytes)
+	case reflect.Int64:
+		d.store(at, msgp.ReadInt64Bytes)
+	case reflect.Uint, reflect.Uintptr:
+		d.store(at, msgp.ReadUintBytes)
+	case reflect.Uint8:
+		d.store(at, msgp.ReadUint8Bytes)
+	case reflect.Uint16:
+		d.store(at, msgp.ReadUint16Bytes)
+	case reflect.Uint32:
+		d.store(at, msgp.ReadUint32Bytes)
+	case reflect.Uint64:
+		d.store(at, msgp.ReadUint64Bytes)
+	case reflect.Float32:
+		d.store(at, msgp.ReadFloat32Bytes)
+	case reflect.Float64:
+		d.store(at, msgp.ReadFloat64Bytes)
+	case reflect.Complex128:
+		d.store(at, msgp.ReadComplex128Bytes)
+	case reflect.Complex64:
+		*(*complex64)(at) = complex64(d.read(msgp.ReadComplex128Bytes))
 	case reflect.String:
-		v.SetString(d.string())
+		*(*string)(at) = d.string()
+	case kindTime:
+		*(*time.Time)(at) = d.time()
 	case kindByteArray:
 		b := d.read(msgp.ReadBytesZC)
-		expect(len(b) == v.Len())
-		copy(v.Bytes(), b)
-	case kindTime:
-		*timeOf(v) = d.time()
+		expect(len(b) == p.typ.Len())
+		copy(unsafe.Slice((*byte)(at), len(b)), b)
 	case reflect.Array:
-		expect(d.array() == v.Len())
-		d.elements(p, v)
+		expect(d.array() == p.typ.Len())
+		d.elements(p.elem, at, p.typ.Len())
 	case reflect.Struct:
 		expect(d.array() == len(p.fields))
 		for i := range p.fields {
 			f := &p.fields[i]
-			d.value(f.plan, fieldOf(v, f.index))
+			d.value(f.plan, unsafe.Add(at, f.offset))
 		}
 	default:
-		d.nullable(p, v)
+		d.nullable(p, at)
 	}
 }
 
-func (d *decoder) nullable(p *plan, v reflect.Value) {
+func (d *decoder) nullable(p *plan, at unsafe.Pointer) {
 	switch {
 	case msgp.IsNil(d.rest):
 		d.rest = d.rest[1:]
 	case p.kind == kindBytes:
-		v.SetBytes(append([]byte{}, d.read(msgp.ReadBytesZC)...))
+		*(*[]byte)(at) = append([]byte{}, d.read(msgp.ReadBytesZC)...)
 	case p.kind == kindMarshaled:
-		if err := p.marshaler.restore(v, d.read(msgp.ReadBytesZC)); err != nil {
+		if err := p.marshaler.restore(valueAt(p, at), d.read(msgp.ReadBytesZC)); err != nil {
 			panic(err)
 		}
 	case p.kind == reflect.Interface:
-		d.dynamic(v)
+		*(*any)(at) = d.dynamic()
 	default:
-		d.reference(p, v)
+		d.reference(p, at)
 	}
 }
+
+func valueAt(p *plan, at unsafe.Pointer) reflect.Value { return reflect.NewAt(p.typ, at).Elem() }
 
 // string allocates once per window, not once per string, and not at all when
 // the whole input is one window.
@@ -131,29 +159,31 @@ func (d *decoder) string() string {
 	return d.window[start-d.windowStart : end-d.windowStart]
 }
 
-func (d *decoder) dynamic(v reflect.Value) {
+func (d *decoder) dynamic() any {
 	expect(d.array() == 2)
 	tag := d.read(msgp.ReadUint64Bytes)
 	expect(tag < uint64(len(dynamicPlans)))
-	p := dynamicPlans[tag]
-	elem := newValue(p.typ)
-	d.value(p, elem)
-	v.Set(elem)
+	return d.fresh(dynamicPlans[tag]).Elem().Interface()
 }
 
-func (d *decoder) reference(p *plan, v reflect.Value) {
+// fresh returns a pointer to a newly decoded value.
+func (d *decoder) fresh(p *plan) reflect.Value {
+	v := reflect.New(p.typ)
+	d.value(p, v.UnsafePointer())
+	return v
+}
+
+func (d *decoder) reference(p *plan, at unsafe.Pointer) {
 	d.depth++
 	expect(d.depth <= maxDepth)
 	switch p.kind {
 	case reflect.Pointer:
 		expect(d.count(msgp.ReadArrayHeaderBytes, p.elem.minSize) == 1)
-		v.Set(reflect.New(p.elem.typ))
-		d.value(p.elem, v.Elem())
+		*(*unsafe.Pointer)(at) = d.fresh(p.elem).UnsafePointer()
 	case reflect.Slice:
-		makeSlice(p, v, d.count(msgp.ReadArrayHeaderBytes, p.elem.minSize))
-		d.elements(p, v)
+		d.slice(p, at)
 	default:
-		d.entries(p, v)
+		d.entries(p, valueAt(p, at))
 	}
 	d.depth--
 }
@@ -167,9 +197,25 @@ func (d *decoder) count(header func([]byte) (uint32, []byte, error), minSize int
 	return int(n)
 }
 
-func (d *decoder) elements(p *plan, v reflect.Value) {
-	for i := range v.Len() {
-		d.value(p.elem, v.Index(i))
+func (d *decoder) slice(p *plan, at unsafe.Pointer) {
+	n := d.count(msgp.ReadArrayHeaderBytes, p.elem.minSize)
+	if p.elem.kind == reflect.String { // the commonest slice is spared reflection
+		s := make([]string, n)
+		for i := range s {
+			s[i] = d.string()
+		}
+		*(*[]string)(at) = s
+		return
+	}
+	v := valueAt(p, at)
+	makeSlice(p, v, n)
+	d.elements(p.elem, v.UnsafePointer(), n)
+}
+
+func (d *decoder) elements(elem *plan, first unsafe.Pointer, n int) {
+	size := elem.typ.Size()
+	for i := range uintptr(n) {
+		d.value(elem, unsafe.Add(first, i*size))
 	}
 }
 
@@ -181,8 +227,8 @@ func (d *decoder) entries(p *plan, v reflect.Value) {
 	}
 	key, elem := newValue(p.key.typ), newValue(p.elem.typ)
 	for range n {
-		d.value(p.key, key)
-		d.value(p.elem, elem)
+		d.value(p.key, key.Addr().UnsafePointer())
+		d.value(p.elem, elem.Addr().UnsafePointer())
 		v.SetMapIndex(key, elem)
 		key.SetZero()
 		elem.SetZero()

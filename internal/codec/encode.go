@@ -49,11 +49,7 @@ func (e *encoder) value(p *plan, v reflect.Value) *fault {
 	case reflect.Uint, reflect.Uint8, reflect.Uint16, reflect.Uint32, reflect.Uint64, reflect.Uintptr:
 		e.out = msgp.AppendUint64(e.out, v.Uint())
 	case reflect.Float32, reflect.Float64:
-		f := v.Float()
-		if e.finite && (math.IsNaN(f) || math.IsInf(f, 0)) {
-			return faultf("JSON has only finite numbers")
-		}
-		e.out = msgp.AppendFloat(e.out, f)
+		return e.float(v)
 	case reflect.Complex64, reflect.Complex128:
 		e.out = msgp.AppendComplex128(e.out, v.Complex())
 	case reflect.String:
@@ -97,6 +93,18 @@ func (e *encoder) nullable(p *plan, v reflect.Value) *fault {
 }
 
 func (e *encoder) array(n int) { e.out = msgp.AppendArrayHeader(e.out, uint32(n)) }
+
+func (e *encoder) float(v reflect.Value) *fault {
+	switch f := v.Float(); {
+	case e.finite && (math.IsNaN(f) || math.IsInf(f, 0)):
+		return faultf("JSON has only finite numbers")
+	case v.Kind() == reflect.Float32:
+		e.out = msgp.AppendFloat32(e.out, float32(f))
+	default:
+		e.out = msgp.AppendFloat(e.out, f) // in 32 bits where that is exact
+	}
+	return nil
+}
 
 func (e *encoder) dynamic(v reflect.Value) *fault {
 	tag, ok := dynamicTags[v.Type()]
@@ -172,7 +180,7 @@ func (e *encoder) key(p *plan, key reflect.Value) *fault {
 	switch key.Kind() {
 	case reflect.Struct, reflect.Array, reflect.Interface:
 		back := newValue(p.typ)
-		if decode(p, string(e.out[start:]), back) != nil || !back.Equal(key) {
+		if decode(p, string(e.out[start:]), back.Addr().UnsafePointer()) != nil || !back.Equal(key) {
 			return faultf("the key would not be == to its decoded copy")
 		}
 	}

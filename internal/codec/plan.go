@@ -15,7 +15,7 @@ const (
 )
 
 // A plan says how to walk the values of one type. The plans of a recursive type
-// form a cycle. Every walk keeps its values addressable.
+// form a cycle.
 type plan struct {
 	typ       reflect.Type
 	kind      reflect.Kind
@@ -29,8 +29,9 @@ type plan struct {
 
 type field struct {
 	*plan
-	name  string
-	index int
+	name   string
+	index  int
+	offset uintptr
 }
 
 // A planner compiles the plans for one root type.
@@ -138,7 +139,7 @@ func (c *planner) fields(p *plan) *fault {
 		if err != nil {
 			return err.in("." + f.Name)
 		}
-		p.fields = append(p.fields, field{fp, f.Name, f.Index[0]})
+		p.fields = append(p.fields, field{fp, f.Name, f.Index[0], f.Offset})
 	}
 	return nil
 }
