@@ -61,7 +61,7 @@ func StartCluster(t testing.TB, masters, replicasPerMaster int, args ...string) 
 	for _, node := range nodes {
 		await(t, "the Cluster to form", func() bool {
 			listed := 0
-			for _, shard := range node.ClusterSlots(ctx).Val() {
+			for _, shard := range node.ClusterSlots(ctx).Val() { //nolint:staticcheck // Redis 6.2 has no CLUSTER SHARDS
 				listed += len(shard.Nodes)
 			}
 			return listed == len(nodes) && strings.Contains(node.ClusterInfo(ctx).Val(), "cluster_state:ok")
