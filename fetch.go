@@ -24,7 +24,10 @@ func (l *Loader[T]) run(caller context.Context, loads []load[T], fetch fetcher[T
 	ctx, cancel := context.WithTimeout(detached{l.group.Context(), caller}, l.loadTimeout)
 	defer cancel()
 
-	stopRenewing := l.group.Every(store.RenewEvery, func() { l.store.Renew(l.leases(loads)) })
+	stopRenewing := func() <-chan struct{} { return nil }
+	if leases := l.leases(loads); len(leases) > 0 {
+		stopRenewing = l.group.Every(store.RenewEvery, func() { l.store.Renew(leases) })
+	}
 	results, err := l.fetchInSlot(ctx, loads, fetch)
 	stopRenewing()
 	if err != nil {
