@@ -73,7 +73,11 @@ type session struct {
 	swept     time.Time
 }
 
-var errBehind = errors.New("changes were published that did not arrive")
+var (
+	errBehind = errors.New("changes were published that did not arrive")
+	// errRewound counts as a lost link: Redis has lost writes, and its guard may lack the keys among them.
+	errRewound = errors.New("the feed's sequence has gone back")
+)
 
 func (f *Follower) run() {
 	ctx := f.group.Context()
@@ -146,7 +150,8 @@ func (s *session) follow(ctx context.Context, last *session, lostLink bool) erro
 			return context.Cause(ctx)
 		}
 		// One slow round trip need not cost the copies: the lease says how long they stay good.
-		if errors.Is(err, store.ErrEpochEnded) || errors.Is(err, errBehind) || (err != nil && !s.Current()) {
+		ended := errors.Is(err, store.ErrEpochEnded) || errors.Is(err, errBehind) || errors.Is(err, errRewound)
+		if ended || (err != nil && !s.Current()) {
 			return err
 		} else if err != nil {
 			_ = life.Sleep(ctx, renewEvery/4) // the loop checks ctx
@@ -167,7 +172,7 @@ func (s *session) renew(ctx context.Context) error {
 		s.reset()
 		s.applied = seq
 	case seq < s.applied:
-		return store.ErrEpochEnded
+		return errRewound
 	}
 
 	for late := time.After(Lease); s.applied < seq; {
