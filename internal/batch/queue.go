@@ -68,14 +68,17 @@ type batch[Q any] struct {
 type outcome struct {
 	queue   interface{ dispatch() }
 	flushed atomic.Bool
+	ended   atomic.Bool
 	done    chan struct{}
 	replies []any
 	err     error
 }
 
 func (o *outcome) finish(replies []any, err error) {
-	o.replies, o.err = replies, err
-	close(o.done)
+	if !o.ended.Swap(true) {
+		o.replies, o.err = replies, err
+		close(o.done)
+	}
 }
 
 // NewQueue returns a Queue, which starts its senders as it needs them.
@@ -133,15 +136,23 @@ func (q *Queue[Q]) sender() {
 	ctx, retire := context.WithCancel(q.Group.Context())
 	defer retire()
 
-	var b *batch[Q]
+	// Send may not return for a long time, so others end its callers' wait.
+	var sending atomic.Pointer[batch[Q]]
 	watchdog := time.AfterFunc(time.Hour, func() {
 		retire() // no further attempts
-		q.abandon(b)
+		q.abandon(sending.Load())
 	})
 	watchdog.Stop()
+	defer context.AfterFunc(q.Group.Context(), func() {
+		if b := sending.Load(); b != nil {
+			b.finish(nil, ErrStopped)
+		}
+		q.dispatch()
+	})()
 
 	for took := time.Duration(0); ; {
-		if b = q.next(ctx, took); b == nil {
+		b := q.next(ctx, took)
+		if sending.Store(b); b == nil {
 			return
 		}
 		start := time.Now()
@@ -156,6 +167,7 @@ func (q *Queue[Q]) sender() {
 		took = time.Since(start)
 		q.Report(b.requests[0], err)
 		b.finish(replies, err)
+		sending.Store(nil)
 		if len(b.requests) > 1 {
 			runtime.Gosched() // the callers just woken often ask again at once: let them fill the next batch
 		}

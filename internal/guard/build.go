@@ -104,7 +104,7 @@ func (g *Guard) replace(ctx context.Context, old string) (built bool, err error)
 // No existing row is missed. The build's key has received every add since BeginBuild. A row whose add came earlier
 // was committed before the listing starts, or is among the held keys.
 func (g *Guard) build(ctx context.Context, b *store.Build, l layout) (keys uint64, err error) {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithTimeout(ctx, max(g.spec.Every, time.Hour)+g.spec.SourceLag) // a hung listing frees the lock
 	defer cancel()
 	stop := g.group.Every(store.BuildTTL/5, func() { _ = b.Renew(ctx) }) // the next step reports a lost lock
 	defer stop()
