@@ -55,7 +55,7 @@ func (l *Loader[T]) askIndex(ctx context.Context, reads []read[T]) {
 	}
 	var queries []store.IndexQuery
 	for r := range at(claim, reads) {
-		queries = append(queries, store.IndexQuery{Header: header, Key: r.key})
+		queries = append(queries, store.IndexQuery{Header: header, Key: r.key, Seq: l.follower.Acked()})
 	}
 	replies := l.store.Index(queries)
 	for r := range at(claim, reads) {

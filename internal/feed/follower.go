@@ -37,6 +37,7 @@ type Follower struct {
 
 	origin   time.Time    // for monotonic readings that fit in an atomic
 	leaseEnd atomic.Int64 // since origin
+	acked    atomic.Uint64
 	fault    atomic.Pointer[error]
 }
 
@@ -52,6 +53,9 @@ func (f *Feed) Follow(group *life.Group, log *slog.Logger, copies []Copy, renewe
 func (f *Follower) Current() bool {
 	return f != nil && time.Since(f.origin) < time.Duration(f.leaseEnd.Load())
 }
+
+// Acked returns the last sequence number that the follower has acknowledged. A Redis that is behind it has lost writes.
+func (f *Follower) Acked() uint64 { return f.acked.Load() }
 
 // Fault returns why the follower last lost the feed, until it has it again.
 func (f *Follower) Fault() error {
@@ -163,6 +167,7 @@ func (s *session) follow(ctx context.Context, last *session, lostLink bool) erro
 func (s *session) renew(ctx context.Context) error {
 	sent, acked := time.Since(s.origin), s.applied
 	s.renewals++
+	s.acked.Store(acked)
 	seq, guard, err := s.feed.store.Ack(ctx, s.epoch, s.id, store.NewRecord(acked, s.renewals))
 	switch {
 	case err != nil:

@@ -114,12 +114,16 @@ func (s *Store) Download(ctx context.Context, header string, offset, size int) (
 }
 
 // An IndexQuery looks Key up in the index with the given Header, and removes it if its stamp is Remove.
-type IndexQuery struct{ Header, Key, Remove string }
+// It gets no answer from an index that is older than the feed's sequence number Seq.
+type IndexQuery struct {
+	Header, Key, Remove string
+	Seq                 uint64
+}
 
 // Index returns each key's stamp, which is empty if the key isn't there. A reply is OK if that index is in use.
 func (s *Store) Index(queries []IndexQuery) Pending {
 	guard := s.controlPrefix + "guard"
 	return submit(s, (*master).load, queries, func(q IndexQuery) call {
-		return call{script: indexScript, key: guard, args: []any{q.Header, q.Key, q.Remove}, bytes: len(q.Key)}
+		return call{script: indexScript, key: guard, args: []any{q.Header, q.Key, q.Remove, q.Seq}, bytes: len(q.Key)}
 	})
 }

@@ -46,6 +46,8 @@ end
 local epoch = text('HGET', FEED, 'epoch')
 if epoch == '' then return {1, {}} end
 redis.call('HINCRBY', FEED, 'seq', 1)
+-- An index has no mirror, so this is how a follower can tell one that came back from an older snapshot.
+if redis.call('TYPE', GUARD).ok == 'hash' then redis.call('HSET', GUARD, 'seq', redis.call('HGET', FEED, 'seq')) end
 -- If this user may not publish, the followers find a gap and drop their copies.
 redis.pcall('PUBLISH', FEED .. ':' .. epoch, redis.call('HGET', FEED, 'seq') .. ' ' .. ARGV[1])
 return {1, feed_state()}
